@@ -127,14 +127,45 @@ def test_counts_are_poisson_or_refused(per_second, rate, frames_in_bin):
 
 
 @pytest.mark.parametrize(
+    ("per_second", "rate", "frames"),
+    [
+        (993, 78, 4000),
+        (1980, 39, 4000),
+        (1142, 2, 4000),
+        (966, 68, 300),
+        (1891, 62, 300),
+        (1218, 74, 60),
+        (2468, 98, 60),
+    ],
+)
+def test_slow_faint_and_brief_beats_are_refused(per_second, rate, frames):
+    in_frame = np.random.default_rng(0).poisson(rate, frames)
+    times = np.repeat((np.arange(frames) + 0.3) / per_second, in_frame).round(3)
+    with pytest.raises(ValueError, match="alias"):
+        counts(times, bin_s=0.001)
+
+
+@pytest.mark.parametrize("options", [{}, {"frame_s": 0.001}])
+def test_frames_that_jitter_into_the_next_tick_are_refused(options):
+    rng = np.random.default_rng(0)
+    stamps = (np.arange(2000) + rng.normal(0.46, 0.02, 2000)).round() / 1000
+    with pytest.raises(ValueError, match="alias"):
+        counts(np.repeat(stamps, rng.poisson(30, 2000)), bin_s=0.001, **options)
+
+
+@pytest.mark.parametrize(
     ("light", "options"),
     [
         (lambda k: 1 + 0.5 * np.sin(k), {}),
         (lambda k: 1 + k / 5000, {}),
         (lambda k: 1 + 30 * np.isin(k, [100, 700, 1300]), {}),
         (lambda k: 1 + (k % 10 == 0), {"frame_s": 1 / 30}),
+        (lambda k: 1 + k % 2, {"frame_s": 1 / 30}),
+        (lambda k: np.random.default_rng(1).lognormal(0, 1, k.size), {}),
+        (lambda k: np.random.default_rng(1).random(k.size) > 0.01, {}),
+        (lambda k: (k < 2000) | (k > 2500), {}),
     ],
-    ids=["ripple", "drift", "bursts", "strobe"],
+    ids=["ripple", "drift", "bursts", "strobe", "alternating", "flicker", "dropped", "gap"],
 )
 def test_a_source_that_varies_is_not_taken_for_aliasing(light, options):
     in_frame = np.random.default_rng(0).poisson(40 * light(np.arange(5000)))

@@ -3,14 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
-from xraylib_nb._checks import Floats, Integers
+from xraylib_nb._checks import Floats
 from xraylib_nb.stats.samples import sort_with_ties
+from xraylib_nb.xray.clock_beats import beats
 
 _FEWEST_PHOTONS = 30  # fewer show no pattern that chance could not give
 _HARMLESS_ALIASING = 0.01  # in variance/mean
-_STAMPS_FOR_BEATS = 2**17  # more would show only faint beats
 
 
 class Frames(NamedTuple):
@@ -70,13 +69,6 @@ def whole_frames(times: Floats, bin_s: float, frame_s: float | None) -> Frames |
     error = abs(misfit)
     odd = (error > 0.25) | (steps == 0)
     steps[error > 0.25] = np.maximum(gaps[error > 0.25] // period, 1)  # a jump invents no frame
-    # Ticks of a clock can pass for frames. But full frames seldom have an empty one between them,
-    # and filled frames are neighbours at least as often as chance makes them.
-    by_chance, neighbours = gaps.size**2 / steps.sum().clip(1), np.count_nonzero(steps == 1)
-    if not frame_s:
-        odd |= (steps > 1) & (np.minimum(counts[1:], counts[:-1]) >= 3)
-    if neighbours < by_chance - 3 * by_chance**0.5 and not (frame_s and neighbours):
-        odd[:] = True
     regular = odd.sum() <= gaps.size / 20 + min(2, gaps.size / 4)
     slip = abs(misfit[~odd].sum()) - (1 + odd.sum()) / 2  # in frames
     if frame_s and (not regular or slip > steps.sum() / 100):
@@ -89,8 +81,8 @@ def whole_frames(times: Floats, bin_s: float, frame_s: float | None) -> Frames |
     if not (regular or quarter > 0.6 * half or np.sum(gaps < 2 * short) > 5 * (rank + 1)):
         return None
     numbers = np.append(0, steps.cumsum())
-    if regular and not (frame_s and abs(fitted / frame_s - 1) < 1e-4):
-        regular = not _beats(numbers, counts)
+    known = bool(frame_s and 1 in steps and abs(fitted / frame_s - 1) < 1e-4)
+    regular = regular and not beats(numbers, counts, _HARMLESS_ALIASING, known_frames=known)
 
     per_bin, jitter = bin_s / (frame_s or period), error[~odd].max(initial=0)
     leeway = 0.002 * min(per_bin, 5) + per_bin * (jitter + odd.sum() / 2) / max(steps.sum(), 1)
@@ -112,23 +104,3 @@ def whole_frames(times: Floats, bin_s: float, frame_s: float | None) -> Frames |
         f"{bin_s:g} s would alias, adding up to {aliasing:.2g} to variance/mean. Bin by frame "
         "number, or use longer bins. If each time stamp is one frame, give their spacing as frame_s"
     )
-
-
-def _beats(numbers: Floats, counts: Integers) -> bool:
-    """Say whether stamps hold now more frames and now fewer, as ticks of a coarse clock do.
-
-    The counts then jump in a pattern that recurs. A source that varies does so more smoothly.
-    """
-    early = numbers < _STAMPS_FOR_BEATS
-    jumps = np.diff(np.bincount(numbers[early].astype(int), counts[early]))
-    if jumps.size < _FEWEST_PHOTONS:
-        return False
-    lags = jumps.size // 2
-    size = fft.next_fast_len(jumps.size + lags, real=True)
-    products, squares = fft.irfft(abs(fft.rfft([jumps, jumps**2], size)) ** 2, size)[:, :lags]
-    # Each lag has its own error, so that two bursts do not pass for a pattern.
-    score = products[2:] / np.sqrt(squares[2:].clip(1))
-    pattern = products[2 + score.argmax()]
-    # A pattern that outweighs the photon noise needs fewer repeats to be believed.
-    enough = 3.5 if pattern > max(products[0] / 2, 2 * counts[early].sum()) else 7
-    return score.max() > enough and products[0] + 2 * products[1] < pattern / 2
