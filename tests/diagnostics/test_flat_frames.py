@@ -45,7 +45,7 @@ def test_a_dark_stack_removes_offset_and_read_noise(rng):
 def test_uneven_light_gives_the_gain_whatever_the_offset(rng, dark):
     report = xnb.check_flat_frames(camera(rng, WEDGE, read_noise=100), dark)
     assert report.gain == pytest.approx(3, abs=3 * report.gain_error)
-    assert report.gain_error < 0.1
+    assert report.gain_error < 0.12
     assert "slope" in str(report)
 
 
@@ -65,12 +65,12 @@ def test_a_spread_of_pixel_gains_does_not_double_the_gain(rng):
 
 
 @pytest.mark.parametrize("light", [5000, WEDGE])
-def test_gain_error_is_the_scatter_of_the_gain(rng, light):
+def test_gain_error_is_once_to_twice_the_scatter_of_the_gain(rng, light):
     stacks = rng.normal(light, np.sqrt(light), (150, 10, 6, 50))
     reports = [xnb.check_flat_frames(frames) for frames in stacks]
     gains, errors = np.array([(report.gain, report.gain_error) for report in reports]).T
-    # A hint of blur or lag widens some errors, so it is the usual one that matches the scatter.
-    assert np.std(gains - 1) / np.median(errors) == pytest.approx(1, abs=0.17)
+    # The error leaves room for faint blur and lag, which these frames do not have.
+    assert 1 < np.median(errors) / np.std(gains - 1) < 2
     assert np.sum(abs(gains - 1) > 3 * errors) <= 2
     assert sum(bool(report.findings) for report in reports) <= 2
     assert sum(report.too_many_rejected or report.flicker > 0 for report in reports) <= 2
@@ -252,8 +252,65 @@ def test_the_gain_is_right_or_the_cause_is_named(seed, faults, shape, photons, d
     assert faults or not report.findings
 
 
-@pytest.mark.parametrize("share", [0.001, 0.005])
-@pytest.mark.parametrize("photons", [10, 20, 25, 40])
+@pytest.mark.parametrize(("blur", "lag"), [(0.003, 0), (0, 0.01)])
+def test_the_error_covers_blur_and_lag_too_faint_to_be_summed(rng, blur, lag):
+    kernel = [[[0, blur, 0], [blur, 1 - 4 * blur, blur], [0, blur, 0]]]
+    right = 0
+    for _ in range(60):
+        counts = ndimage.convolve(rng.normal(1000, 1000**0.5, (21, 64, 64)), kernel)
+        right += is_right(xnb.check_flat_frames((1 - lag) * counts[1:] + lag * counts[:-1]), 1)
+    assert right >= 56
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_noise_shared_by_a_line_is_named_and_blur_is_still_summed(rng, axis):
+    frames = ndimage.gaussian_filter(1.0 * rng.poisson(1000, (20, 96, 96)), (0, 0.6, 0.6))
+    frames += np.expand_dims(rng.normal(0, 8, (20, 96)), axis)
+    report = xnb.check_flat_frames(frames)
+    assert ["columns", "rows"][axis - 1] in report.findings["correlation"]
+    assert report.gain == pytest.approx(1, abs=0.1)
+
+
+def test_drift_is_named_and_lag_is_still_summed(rng):
+    scene = 1000 + np.linspace(-16, 16, 21)[:, None, None] * rng.normal(size=(96, 96))
+    counts = rng.poisson(scene)
+    report = xnb.check_flat_frames(0.9 * counts[1:] + 0.1 * counts[:-1])
+    assert list(report.findings) == ["drift"]
+    assert report.gain == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(("photons", "sigmas"), [(1000, 3), (1000, 4), (25, 4), (25, 5), (25, -4)])
+def test_hits_too_small_to_leave_out_are_named(rng, photons, sigmas):
+    hits = round(sigmas * photons**0.5) * (rng.random((20, 64, 64)) < 0.005)
+    report = xnb.check_flat_frames(rng.poisson(photons, hits.shape) + hits, dark=0)
+    assert "outliers" in report.findings
+
+
+@pytest.mark.parametrize("photons", [0.02, 0.1, 0.5, 2, 5])
+def test_an_integrator_may_see_no_photon(rng, photons):
+    frames = rng.gamma(4.0 * rng.poisson(photons, (20, 64, 64)), 10)
+    report = xnb.check_flat_frames(frames, dark=0)
+    assert is_right(report, 50)  # <E²>/<E> of one photon's gamma law
+    assert not report.findings
+
+
+@pytest.mark.parametrize(("photons", "read_noise"), [(3, 4), (1, 8)])
+def test_readings_cut_off_at_zero_are_named(rng, photons, read_noise):
+    frames = 4 * rng.poisson(photons, (20, 64, 64)) + rng.normal(0, read_noise, (20, 64, 64))
+    assert "clipping" in xnb.check_flat_frames(frames.clip(0).round(), dark=0).findings
+
+
+def test_flicker_in_a_few_unequal_pixels(rng):
+    light = np.array([500, 800, 1200, 1500]) * rng.normal(1, 0.05, (4000, 1))
+    flats, darks = camera(rng, light, (4000, 4), read_noise=3), camera(rng, 0, (4000, 4), 1000, 3)
+    report = xnb.check_flat_frames(flats, darks)
+    assert is_right(report, 3)
+    assert report.frames == 4000
+
+
+@pytest.mark.parametrize(
+    ("photons", "share"), [(5, 0.005), *((n, p) for n in (10, 20, 25, 40) for p in (0.001, 0.005))]
+)
 def test_fill_values_close_to_the_counts_are_named(rng, photons, share):
     frames = rng.poisson(photons, (20, 64, 64))
     frames[rng.random(frames.shape) < share] = -1

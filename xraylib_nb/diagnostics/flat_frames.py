@@ -24,8 +24,9 @@ class FlatFrameReport(Result):
     Attributes
     ----------
     gain, gain_error, gain_method
-        Variance per unit of signal in a sum over many pixels and frames, its standard error, and
-        how it was found and what that assumes. `mean / gain` counts noise-equivalent photons.
+        Variance per unit of signal in a sum over many pixels and frames, its standard error with
+        room for faint blur or lag, and how it was found and what that assumes. `mean / gain`
+        counts noise-equivalent photons.
     variance_over_mean
         The same for one reading of one pixel. Blur and lag make it less than the gain.
     neighbour_correlation, lag
@@ -89,8 +90,8 @@ class FlatFrameReport(Result):
             f"left out: {left_out or 'none'}"
             + (f"; noisy, hot or hit: {self.noisy:,}.\n" if self.noisy else ".\n"),
             *(f"{name}  {value:>{34 - len(name)}}" for name, value in table.items()),
-            f"\nThe gain allows for blur over a few pixels and lag over a few frames. It is from "
-            f"{self.gain_method}.",
+            f"\nThe gain allows for blur over a few pixels and lag over a few frames, but not for "
+            f"glare. It is from {self.gain_method}.",
             f"Rejected at level {self.level:g}: {self.rejected_share:.2%} of pixels, against "
             f"{self.expected_share:.2%} for normal noise. {verdict}",
             "\nFindings" + ("" if self.findings else ": none."),
@@ -146,6 +147,9 @@ def check_flat_frames(
     if used.sum() > 1 and signal[used].mean() > 0:
         grid = used.reshape(-1, masked.shape[-1])
         fields = measure_gain(flats, darks, signal, grid, dark is not None, findings)
+        spread = max(fields["gain"] / fields["variance_over_mean"], 1) if fields else 1
+        findings = frame_faults.in_shape(flats, used, signal, spread) | findings
+        findings |= frame_faults.in_shape(darks, used, None) if darks else {}
     if "overflow" in findings:  # which mimics every other fault
         findings = {"overflow": findings["overflow"]}
     if not fields:

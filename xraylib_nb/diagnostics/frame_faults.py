@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xraylib_nb._checks import Floats
+from xraylib_nb._checks import Floats, Integers
 from xraylib_nb.diagnostics.frame_stacks import Stack, groups
 from xraylib_nb.stats.samples import Flags
 
@@ -27,23 +27,23 @@ def usable_pixels(
 ) -> tuple[Flags, dict[str, int], Findings]:
     """Return the pixels that can be judged, how many others there are of each kind, and why."""
     alive = ~masked & ~flats.still
-    saturated, skewed = _saturation(flats, alive)
     at_most = signal + 5 * np.sqrt(flats.variance / len(flats.noise))
     unlit = at_most < 0.05 * np.quantile(signal[alive], 0.9)
-    kind = np.select([masked, saturated, ~alive | unlit], [1, 2, 3])
-    counts, found = np.bincount(kind, minlength=4).tolist(), {}
-    if skewed:
-        found["saturation"] = "the noise is skewed as by a ceiling, which spoils the gain"
-    elif counts[2]:
-        found["saturation"] = f"left out {counts[2]:,} of the pixels, near a ceiling"
+    kind = np.select([masked, _saturated(flats, alive), ~alive | unlit], [1, 2, 3])
+    counts = np.bincount(kind, minlength=4).tolist()
+    found = {"saturation": f"left out {counts[2]:,} of the pixels, near a ceiling"}
     left_out = dict(zip(["masked", "saturated", "dead or unlit"], counts[1:], strict=True))
-    return kind == 0, left_out, found
+    return kind == 0, left_out, found if counts[2] else {}
 
 
-def _saturation(flats: Stack, alive: Flags) -> tuple[Flags, bool]:
-    """Flag the pixels near a ceiling, shared or their own, and say if the rest show one too."""
-    calm = np.flatnonzero(alive & (flats.worst <= max(1, np.median(flats.worst[alive]))))
-    calm = calm[:: calm.size * len(flats.noise) // 2**19 + 1]
+def _sample(stack: Stack, pixels: Flags) -> Integers:
+    """Return enough of the pixels to show the shape of their noise."""
+    return np.flatnonzero(pixels)[:: pixels.sum() * len(stack.noise) // 2**19 + 1]
+
+
+def _saturated(flats: Stack, alive: Flags) -> Flags:
+    """Flag the pixels near a ceiling, shared or their own: one where their readings tie."""
+    calm = _sample(flats, alive & (flats.worst <= max(1, np.median(flats.worst[alive]))))
     readings, mean, std = flats.readings[:, calm], flats.mean[calm], flats.variance[calm] ** 0.5
     levels, counts = np.unique(readings, return_counts=True)
     ceiling = levels[-1] - 4 * np.quantile(std, 0.9) if counts[-1] > 2 * counts[-2] + 5 else np.inf
@@ -52,15 +52,11 @@ def _saturation(flats: Stack, alive: Flags) -> tuple[Flags, bool]:
         by_chance = 4.5 * np.linalg.norm(ties[group]) + group.size / 100
         if ties[group].sum() > by_chance and np.median(std[group]) > 2 * flats.step:
             ceiling = min(ceiling, mean[group].min() - 2 * std[group].max())
-    saturated = (flats.mean >= ceiling) | (flats.still & (flats.mean > np.median(mean + 4 * std)))
-    # A soft ceiling leaves no ties, but it skews the noise downwards, as photons never do.
-    z = (flats.noise[:, calm] * (flats.sigma / std))[:, mean < ceiling]
-    skew, size = np.sum(z * z * z, axis=1) / max(z.shape[1], 1), max(z.size, 1)
-    return saturated, skew.mean() < -max(0.02, 5 * skew.std() / len(z) ** 0.5, 12 / size**0.5)
+    return (flats.mean >= ceiling) | (flats.still & (flats.mean > np.median(mean + 4 * std)))
 
 
 def in_readings(stack: Stack, used: Flags, name: str = "") -> Findings:
-    """Name broken frames, outliers, and readings that wrap round or are cut off below."""
+    """Name broken frames, outliers, and readings that wrap round."""
     found, count = {}, int(stack.outliers[used].sum())
     if stack.broken:
         found[f"{name}frames"] = f"left out {stack.broken}, counting from 0, as broken or repeated"
@@ -68,28 +64,61 @@ def in_readings(stack: Stack, used: Flags, name: str = "") -> Findings:
         found[f"{name}outliers"] = (
             f"left out {count:,} of the readings as stray hits or fill values; small ones remain"
         )
-    pixels = np.flatnonzero(stack.noisy | used & (stack.variance > 2 * stack.step**2))
-    pixels = pixels[:: used.sum() // 5000 + 1]
-    sample = np.sort(stack.readings[:, pixels].astype(float), axis=0)
-    levels, counts = np.unique(sample, return_counts=True)
-    if levels.size < 6:
-        return found
     # A pixel that wraps reads at both ends of a power of two, and unlike a fill value it varies.
+    sample = np.sort(stack.readings[:, _sample(stack, used | stack.noisy)].astype(float), axis=0)
     span = 2 ** np.ceil(np.log2(np.maximum(sample[-1] - sample[0], 256)))
     leaps = np.diff(sample, axis=0).max(axis=0) > np.maximum(0.75 * span, span - 8 * stack.sigma)
     leaps &= np.minimum(abs(sample[0]), abs(sample[0] + span / 2)) < 2 * stack.sigma
     if all(np.unique(sample[end, leaps]).size > 2 for end in (0, -1)):
         found["overflow"] = f"readings wrap round at {span[leaps].max():,.0f}, so no figure holds"
-    # Readings with no photon pile up too, but a whole photon below the next, and at z sigmas below
-    # the mean they are at most a share exp(-z²).
-    cut = levels[1] - levels[0] < 1.1 * stack.step + stack.sigma / 20 < 0.8 * stack.sigma
-    allowed = 0.01 if cut else 1
-    if f"{name}outliers" not in found:  # which names fill values already
-        squares = (stack.mean[pixels] - levels[0]) ** 2 / (stack.variance[pixels] + 1e-100)
-        allowed = min(allowed, 2 * np.exp(-squares).mean() + 3e-4)
-    if counts[0] > 2 * counts[1] + 5 + sample.size * allowed:
-        found[f"{name}clipping"] = (
-            f"readings pile up at {levels[0]:g}, as at a floor or a fill value, which may spoil "
-            "the gain"
-        )
     return found
+
+
+def in_shape(stack: Stack, used: Flags, signal: Floats | None, spread: float = 1) -> Findings:
+    """Name noise whose shape no mixture of photons and normal noise could have.
+
+    Each cumulant of photons' noise is about the last times one photon's signal. Darks have no
+    `signal`. With blur and lag, it takes `spread` readings to measure as much as one without.
+    """
+    pixels = _sample(stack, used)
+    noise = stack.noise[:, pixels]
+    if pixels.size < 20 or len(noise) < 4 or not noise.any():
+        return {}
+    levels, counts = np.unique(stack.readings[:, pixels][noise != 0], return_counts=True)
+    k2, k3, k4 = _cumulants(noise - noise.mean(axis=1, keepdims=True))
+    photon = k3.mean() / k2.mean()
+
+    def positive(values: Floats) -> bool:
+        return values.mean() > 4.5 * values.std() * (spread / values.size) ** 0.5
+
+    if levels.size > 5 and counts[0] > 2 * min(counts[1], counts[1] ** 2 / counts[2]) + 10:
+        # Readings with no photon pile up too. But then the cumulants grow at least geometrically,
+        # and a pixel z sigmas above the pile has at most a share exp(-z²) of its readings in it.
+        k1 = (stack.mean[pixels] - levels[0]) / stack.sigma
+        if (
+            (signal is None and k2.mean() > 2 * (stack.step / stack.sigma) ** 2)
+            or counts[0] / noise.size > 1.2 * np.exp(-(k1**2) / (k2 + 1e-100)).mean() + 3e-4
+            or positive(0.98 * k2.mean() / k1.mean() * k2 - k3)
+            or positive(0.95 * photon * k3 - k4)
+        ):
+            return {
+                "dark " * (signal is None) + "clipping": f"readings pile up at {levels[0]:g}, as "
+                "at a floor or a fill value, which may spoil the gain"
+            }
+    if signal is None:
+        return {}
+    photon, power = max(photon, k2.mean() / signal[pixels].mean() * stack.sigma), noise.var(axis=1)
+    flicker = 3 * power.var() / power.mean() ** 2  # the kurtosis of frames of unequal noise
+    if positive(k4 - 2 * photon**2 * k2 - (0.05 + flicker) * k2**2):
+        return {"outliers": "the tails are heavy, as from small hits, which raise the gain"}
+    if positive(-k3 - 0.02 * k2**1.5):
+        return {"saturation": "the noise is skewed as by a ceiling, which spoils the gain"}
+    return {}
+
+
+def _cumulants(noise: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return Fisher's unbiased k₂, k₃ and k₄ of each column, whose mean is 0."""
+    n, squares = len(noise), noise * noise
+    m2, m3, m4 = (n / (n - 1) * np.mean(squares * x, 0, float) for x in (1, noise, squares))
+    k4 = ((n + 1) * n * m4 - 3 * (n - 1) ** 2 * m2**2) / (n - 2) / (n - 3)
+    return m2, m3 * n / (n - 2), k4

@@ -56,10 +56,11 @@ def clean(readings: NDArray[Any], pixels: Integers, zero: Floats, flats: Stack |
     step = flats.step if flats else step * (step < 1.2 * least)
     hot = 10 * (np.quantile(abs(signal), 0.99, method="nearest") + scale)
     sample = sample[:, abs(signal) < hot]  # one hot pixel would steer the fit
-    broken = _broken_frames(sample, step)
+    grain = max(step, scale * (np.mean(gaps == 0) > 0.5))  # sparse photons are steps of a kind
+    broken = _broken_frames(sample, grain)
     if broken.any():
         readings, sample = readings[~broken], sample[~broken]
-    n, flicker = len(readings), np.multiply(*_fit_flicker(sample, step, _mean)[:2])
+    n, flicker = len(readings), np.multiply(*_fit_flicker(sample, grain, _mean)[:2])
 
     signal, residual = _split(sample, flicker)
     spread, alike = _median(abs(residual)), groups(signal)
@@ -144,7 +145,8 @@ def _broken_frames(sample: Floats, step: float) -> Flags:
     """Flag the frames that have far more or less noise than the rest, or repeat the last one."""
     same = np.mean(sample[1:] == sample[:-1], axis=1)
     broken = np.append(False, (same == 1) & (same.mean() ** sample.shape[1] < 1e-12))
-    score = np.log(_fit_flicker(sample[~broken], step, _median)[2] + step / 2 + 1e-300)
+    spread = _fit_flicker(sample[~broken], step, _median)[2]
+    score = np.log(spread + np.median(spread) / sample.shape[1] + step / 2 + 1e-300)
     score = abs(score - np.median(score))
     broken[~broken] = score > 0.2 + 8 * max(np.median(score), sample.shape[1] ** -0.5)
     return broken
