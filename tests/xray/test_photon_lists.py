@@ -145,6 +145,26 @@ def test_slow_faint_and_brief_beats_are_refused(per_second, rate, frames):
         counts(times, bin_s=0.001)
 
 
+@pytest.mark.parametrize("ticks_in_frame", [0.9, 1.02])
+@pytest.mark.parametrize(
+    "light",
+    [lambda k: 1 + 5 * np.exp(-(((k - 900) / 5) ** 2)), lambda k: 1 + 0.2 * np.sin(k / 3)],
+    ids=["flare", "ripple"],
+)
+def test_a_source_that_varies_does_not_hide_a_beat(light, ticks_in_frame):
+    frames = np.arange(3000)
+    in_frame = np.random.default_rng(0).poisson(20 * light(frames))
+    with pytest.raises(ValueError, match="alias"):
+        counts(np.repeat(frames * ticks_in_frame // 1, in_frame), bin_s=1)
+
+
+def test_a_dropped_frame_is_no_beat_if_the_frames_are_known():
+    in_frame = np.random.default_rng(0).poisson(400, 500) * (np.arange(500) != 200)
+    times = np.repeat(np.arange(500) / 30, in_frame)
+    np.testing.assert_array_equal(counts(times.round(3), bin_s=1 / 30), in_frame)
+    np.testing.assert_array_equal(counts(times, bin_s=1 / 30, frame_s=1 / 30), in_frame)
+
+
 @pytest.mark.parametrize("options", [{}, {"frame_s": 0.001}])
 def test_frames_that_jitter_into_the_next_tick_are_refused(options):
     rng = np.random.default_rng(0)
@@ -169,8 +189,9 @@ def test_frames_that_jitter_into_the_next_tick_are_refused(options):
 )
 def test_a_source_that_varies_is_not_taken_for_aliasing(light, options):
     in_frame = np.random.default_rng(0).poisson(40 * light(np.arange(5000)))
-    times = np.repeat(np.arange(5000) / 30, in_frame).round(3)
-    np.testing.assert_array_equal(counts(times, bin_s=1 / 30, **options), in_frame)
+    times = np.repeat(np.arange(5000) / 30, in_frame)
+    for stamps in times, times.round(3):
+        np.testing.assert_array_equal(counts(stamps, bin_s=1 / 30, **options), in_frame)
 
 
 @given(st.floats(0, 0.5), st.sampled_from([0.2, 1, 1.5, 2, 5]))

@@ -82,7 +82,9 @@ def whole_frames(times: Floats, bin_s: float, frame_s: float | None) -> Frames |
         return None
     numbers = np.append(0, steps.cumsum())
     known = bool(frame_s and 1 in steps and abs(fitted / frame_s - 1) < 1e-4)
-    regular = regular and not beats(numbers, counts, _HARMLESS_ALIASING, known_frames=known)
+    exact = gaps[abs(gaps - short) < short / 2].std() < short / 200
+    if regular and beats(numbers, counts, _HARMLESS_ALIASING, exact=exact, known_frames=known):
+        regular = False
 
     per_bin, jitter = bin_s / (frame_s or period), error[~odd].max(initial=0)
     leeway = 0.002 * min(per_bin, 5) + per_bin * (jitter + odd.sum() / 2) / max(steps.sum(), 1)
