@@ -129,7 +129,9 @@ def test_pixels_near_a_ceiling_are_left_out(rng):
 
 
 @settings(max_examples=8, deadline=None)
-@given(st.integers(0, 10**6), st.sampled_from([np.uint16, np.float32, np.int64, list]))
+@given(
+    st.integers(0, 10**6), st.sampled_from([np.uint16, np.float32, np.longdouble, np.int64, list])
+)
 def test_the_type_of_the_readings_does_not_matter(seed, kind):
     frames = camera(np.random.default_rng(seed), shape=(8, 30))
     held = list(frames) if kind is list else frames.astype(kind)
@@ -271,6 +273,27 @@ def test_noise_shared_by_a_line_is_named_and_blur_is_still_summed(rng, axis):
     assert report.gain == pytest.approx(1, abs=0.1)
 
 
+@pytest.mark.parametrize(("distance", "axis"), [(4, 2), (6, 1), (6, 0)])
+def test_crosstalk_to_one_distant_pixel_or_frame_is_summed(rng, distance, axis):
+    counts = rng.poisson(1000, (20, 128, 128))
+    report = xnb.check_flat_frames(0.9 * counts + 0.1 * np.roll(counts, distance, axis), dark=0)
+    assert is_right(report, 1)
+
+
+def test_the_error_shows_that_masked_rows_hide_the_blur(rng):
+    frames = np.ma.array(ndimage.gaussian_filter(1.0 * rng.poisson(1000, SHAPE), (0, 0.7, 0.7)))
+    frames[:, ::2] = np.ma.masked
+    report = xnb.check_flat_frames(frames, dark=0)
+    assert report.gain == pytest.approx(1, abs=3 * report.gain_error)
+
+
+def test_a_long_tail_of_pulse_heights_is_not_overflow(rng):
+    for _ in range(4):
+        frames, darks = rng.normal(100, 3, (2, 20, 64, 64))
+        frames += rng.gamma(rng.poisson(0.5, frames.shape), 50)
+        assert not xnb.check_flat_frames(frames.round(), darks.round()).findings
+
+
 def test_drift_is_named_and_lag_is_still_summed(rng):
     scene = 1000 + np.linspace(-16, 16, 21)[:, None, None] * rng.normal(size=(96, 96))
     counts = rng.poisson(scene)
@@ -294,7 +317,7 @@ def test_an_integrator_may_see_no_photon(rng, photons):
     assert not report.findings
 
 
-@pytest.mark.parametrize(("photons", "read_noise"), [(3, 4), (1, 8)])
+@pytest.mark.parametrize(("photons", "read_noise"), [(3, 4), (1, 8), (0.3, 1)])
 def test_readings_cut_off_at_zero_are_named(rng, photons, read_noise):
     frames = 4 * rng.poisson(photons, (20, 64, 64)) + rng.normal(0, read_noise, (20, 64, 64))
     assert "clipping" in xnb.check_flat_frames(frames.clip(0).round(), dark=0).findings

@@ -69,7 +69,8 @@ def in_readings(stack: Stack, used: Flags, name: str = "") -> Findings:
     span = 2 ** np.ceil(np.log2(np.maximum(sample[-1] - sample[0], 256)))
     leaps = np.diff(sample, axis=0).max(axis=0) > np.maximum(0.75 * span, span - 8 * stack.sigma)
     leaps &= np.minimum(abs(sample[0]), abs(sample[0] + span / 2)) < 2 * stack.sigma
-    if all(np.unique(sample[end, leaps]).size > 2 for end in (0, -1)):
+    varied = all(np.unique(sample[end, leaps]).size > 2 for end in (0, -1))
+    if varied and np.sum(span > span[leaps].min()) < leaps.sum():  # a long tail goes further
         found["overflow"] = f"readings wrap round at {span[leaps].max():,.0f}, so no figure holds"
     return found
 
@@ -84,19 +85,27 @@ def in_shape(stack: Stack, used: Flags, signal: Floats | None, spread: float = 1
     noise = stack.noise[:, pixels]
     if pixels.size < 20 or len(noise) < 4 or not noise.any():
         return {}
-    levels, counts = np.unique(stack.readings[:, pixels][noise != 0], return_counts=True)
     k2, k3, k4 = _cumulants(noise - noise.mean(axis=1, keepdims=True))
-    photon = k3.mean() / k2.mean()
+    photon = k3.mean() / k2.mean()  # its signal, going by the skew
 
     def positive(values: Floats) -> bool:
         return values.mean() > 4.5 * values.std() * (spread / values.size) ** 0.5
 
+    levels, counts = np.unique(stack.readings[:, pixels][noise != 0], return_counts=True)
     if levels.size > 5 and counts[0] > 2 * min(counts[1], counts[1] ** 2 / counts[2]) + 10:
-        # Readings with no photon pile up too. But then the cumulants grow at least geometrically,
-        # and a pixel z sigmas above the pile has at most a share exp(-z²) of its readings in it.
-        k1 = (stack.mean[pixels] - levels[0]) / stack.sigma
+        # Readings with no photon pile up too. But then no read noise trails away from the pile, a
+        # pixel z sigmas above it has at most a share exp(-z²) in it, and the cumulants from there
+        # grow at least geometrically.
+        k1, step = (stack.mean[pixels] - levels[0]) / stack.sigma, stack.step / stack.sigma
+        width = step * max(photon // (5 * step), 1) if step else photon / 5
+        edges = levels[0] + stack.sigma * (step / 2 + max(width, 0) * np.arange(3))
+        near, beyond = np.diff(counts.cumsum()[np.searchsorted(levels[1:], edges, "right")])
         if (
-            (signal is None and k2.mean() > 2 * (stack.step / stack.sigma) ** 2)
+            (signal is None and k2.mean() > 2 * step**2)
+            or (
+                photon > 2.5 * step
+                and max(beyond + 4 * beyond**0.5, counts[0] / 20) < near < counts[0]
+            )
             or counts[0] / noise.size > 1.2 * np.exp(-(k1**2) / (k2 + 1e-100)).mean() + 3e-4
             or positive(0.98 * k2.mean() / k1.mean() * k2 - k3)
             or positive(0.95 * photon * k3 - k4)
@@ -107,9 +116,9 @@ def in_shape(stack: Stack, used: Flags, signal: Floats | None, spread: float = 1
             }
     if signal is None:
         return {}
-    photon, power = max(photon, k2.mean() / signal[pixels].mean() * stack.sigma), noise.var(axis=1)
-    flicker = 3 * power.var() / power.mean() ** 2  # the kurtosis of frames of unequal noise
-    if positive(k4 - 2 * photon**2 * k2 - (0.05 + flicker) * k2**2):
+    largest = max(photon, k2.mean() / signal[pixels].mean() * stack.sigma)  # or going by the gain
+    unequal = 3 * np.var((power := noise.var(axis=1)) / power.mean())  # frames add this kurtosis
+    if positive(k4 - 2 * largest**2 * k2 - (0.05 + unequal) * k2**2):
         return {"outliers": "the tails are heavy, as from small hits, which raise the gain"}
     if positive(-k3 - 0.02 * k2**1.5):
         return {"saturation": "the noise is skewed as by a ceiling, which spoils the gain"}

@@ -11,7 +11,7 @@ from xraylib_nb.stats.samples import Flags
 
 def read_frames(name: str, value: Any) -> tuple[NDArray[Any], Flags]:
     """Return the readings, with 0 where they are masked, and the mask."""
-    if type(value) is np.ndarray and value.dtype.kind in "iuf":
+    if type(value) is np.ndarray and value.dtype.kind in "iuf" and value.itemsize <= 8:
         values, mask = value, None
     else:
         values, mask, _ = samples.read(name, value)
