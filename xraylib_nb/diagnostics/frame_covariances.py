@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from xraylib_nb._checks import Floats, Integers
 from xraylib_nb.diagnostics.frame_stacks import Stack
-from xraylib_nb.diagnostics.noise_power import covariance
+from xraylib_nb.diagnostics.noise_power import SPARSEST, covariance
 from xraylib_nb.stats.samples import Flags
 
 _RINGS, _LAGS = 20, 12  # how far correlation is looked for; it must die away in two thirds of that
@@ -118,7 +118,7 @@ def over_pixels(lit: Noise, base: Noise, sign: int) -> tuple[Sum, str]:
     ]
     k, lasts, unseen = _reach([1, sign] @ terms, sizes, np.diag(sizes), scale, most, strays)
     value = np.sum((terms[0] - terms[1])[: k + 1])
-    unmeasured = np.mean(lit.sparsity[ring <= k] > 19)  # as when every other row is masked
+    unmeasured = np.mean(lit.sparsity[ring <= k] > SPARSEST - 1)  # as with alternate rows masked
     errors = np.sqrt(scale[k] * sizes[: k + 1].sum()) / (value or 1), unseen, unmeasured
     return Sum(value, math.hypot(*errors)), " and ".join(places) or "over a wide area" * lasts
 

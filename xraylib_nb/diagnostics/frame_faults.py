@@ -97,15 +97,9 @@ def in_shape(stack: Stack, used: Flags, signal: Floats | None, spread: float = 1
         # pixel z sigmas above it has at most a share exp(-z²) in it, and the cumulants from there
         # grow at least geometrically.
         k1, step = (stack.mean[pixels] - levels[0]) / stack.sigma, stack.step / stack.sigma
-        width = step * max(photon // (5 * step), 1) if step else photon / 5
-        edges = levels[0] + stack.sigma * (step / 2 + max(width, 0) * np.arange(3))
-        near, beyond = np.diff(counts.cumsum()[np.searchsorted(levels[1:], edges, "right")])
         if (
             (signal is None and k2.mean() > 2 * step**2)
-            or (
-                photon > 2.5 * step
-                and max(beyond + 4 * beyond**0.5, counts[0] / 20) < near < counts[0]
-            )
+            or _trails_away(levels, counts, photon * stack.sigma, stack.step)
             or counts[0] / noise.size > 1.2 * np.exp(-(k1**2) / (k2 + 1e-100)).mean() + 3e-4
             or positive(0.98 * k2.mean() / k1.mean() * k2 - k3)
             or positive(0.95 * photon * k3 - k4)
@@ -123,6 +117,16 @@ def in_shape(stack: Stack, used: Flags, signal: Floats | None, spread: float = 1
     if positive(-k3 - 0.02 * k2**1.5):
         return {"saturation": "the noise is skewed as by a ceiling, which spoils the gain"}
     return {}
+
+
+def _trails_away(levels: Floats, counts: Integers, photon: float, step: float) -> bool:
+    """Say whether readings thin out just above the lowest, as half of the read noise would."""
+    if photon <= 2.5 * step:
+        return False
+    width = step * max(photon // (5 * step), 1) if step else photon / 5
+    edges = levels[0] + (step / 2 + width * np.arange(3))
+    near, beyond = np.diff(counts.cumsum()[np.searchsorted(levels[1:], edges, "right")])
+    return max(beyond + 4 * beyond**0.5, counts[0] / 20) < near < counts[0]
 
 
 def _cumulants(noise: Floats) -> tuple[Floats, Floats, Floats]:

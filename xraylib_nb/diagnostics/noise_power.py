@@ -11,6 +11,8 @@ from xraylib_nb.diagnostics.frame_stacks import clean
 from xraylib_nb.stats.frames import read_frames
 from xraylib_nb.stats.samples import Flags
 
+SPARSEST = 20  # pixels for each pair; an offset with fewer pairs counts as partly uncorrelated
+
 
 class NoisePowerSpectrum(Result):
     """The noise of a detector at each spatial frequency, in reading² mm².
@@ -74,6 +76,6 @@ def covariance(images: Iterable[Floats], used: Flags, size: Sequence[int]) -> tu
     from scipy import fft
 
     pairs = fft.irfft2(abs(fft.rfft2(used.astype(np.float32), size)) ** 2, size)
-    pairs = np.maximum(pairs, pairs.max() / 20, dtype=float)
+    pairs = np.maximum(pairs, pairs.max() / SPARSEST, dtype=float)
     power = sum(abs(fft.rfft2(image, size)) ** 2 for image in images)
     return fft.irfft2(power, size) / pairs, pairs

@@ -1,11 +1,9 @@
 """Frames that beat against a coarse clock, so that its ticks hold now more frames and now fewer."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from xraylib_nb._checks import Floats, Integers
 
@@ -51,15 +49,21 @@ def beats(
     if excess < max(harmless, 2.5 * np.sqrt(2 / held.size)) or with_next > excess / 4 + error:
         return False
     moved = with_next < -max(3 * error, excess / 8)
+    if moved and not known_frames:
+        return True
+    if known_frames and not moved:
+        return False
     # The search is slow, so it covers just enough ticks to show such a beat, round the likeliest.
     size = min(int(np.clip(200 / excess, 512, 1024)), held.size)
     part = np.arange(size) + np.clip(abs(changes).argmax() - size // 2, 0, held.size - size)
-    fits = partial(_comb_fits, changes[part], held[part].mean(), 1.2 * np.median(counts))
-    return moved and not fits() if known_frames else moved or fits()
+    recurs = _comb_fits(changes[part], held[part].mean(), 1.2 * np.median(counts))
+    return not recurs if known_frames else recurs
 
 
 def _jumps_recur(held: Floats) -> bool:
     """Find a beat of many repeats, even in a source that varies, since that does so smoothly."""
+    from scipy import fft
+
     jumps = np.diff(held)
     lags = jumps.size // 2
     size = fft.next_fast_len(jumps.size + lags, real=True)
