@@ -371,6 +371,13 @@ def test_overflow_is_named_and_nothing_else(rng, photons):
     assert list(xnb.check_flat_frames(frames).findings) == ["overflow"]
 
 
+@pytest.mark.parametrize("fill", [0, -1, 2**32 - 1])
+def test_fill_values_do_not_hide_overflow(rng, fill):
+    frames = 16 * rng.poisson(np.linspace(2000, 6000, 64), (20, 64, 64)) % 2**16
+    frames[rng.random(frames.shape) < 0.001] = fill
+    assert list(xnb.check_flat_frames(frames).findings) == ["overflow"]
+
+
 def test_long_lag_is_named(rng):
     counts = signal.lfilter([0.2], [1, -0.8], rng.poisson(1000, (80, 64, 64)), axis=0)
     for frames in counts[40:60], counts[60:]:

@@ -70,7 +70,8 @@ def in_readings(stack: Stack, used: Flags, name: str = "") -> Findings:
     leaps = np.diff(sample, axis=0).max(axis=0) > np.maximum(0.75 * span, span - 8 * stack.sigma)
     leaps &= np.minimum(abs(sample[0]), abs(sample[0] + span / 2)) < 2 * stack.sigma
     varied = all(np.unique(sample[end, leaps]).size > 2 for end in (0, -1))
-    if varied and np.sum(span > span[leaps].min()) < leaps.sum():  # a long tail goes further
+    # A long tail runs on past the power of two. Fill values may lie past it too, but are all alike.
+    if varied and np.unique(sample[-1, sample[-1] > np.median(span[leaps])]).size < 3:
         found["overflow"] = f"readings wrap round at {span[leaps].max():,.0f}, so no figure holds"
     return found
 
